@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import repeat
 
-from . import device_time, hooks
+from . import device_time, hooks, placement
 from .failure import Launch
 from .sketch import lazy_type, sketch
 
@@ -88,14 +88,9 @@ class Timer:
         self, calls: int, lead_in: bool = False, core: int | None = None, at: float = 0
     ) -> dict[str, float]:
         """Wall and CPU seconds of some calls, started on a given core at a given moment."""
-        # Cores differ, so both arms start on the same one; neither is kept there. Work that uses other
-        # threads stays put: moving it could land it on the core where one of them is spinning.
-        own, others = (now - then for now, then in zip(thread_seconds(), self.warmed_at))
-        if core is not None and others < own / 20:
-            allowed = os.sched_getaffinity(0)
-            if core in allowed:
-                os.sched_setaffinity(0, [core])
-                os.sched_setaffinity(0, allowed)
+        if core is not None:
+            own, others = (now - then for now, then in zip(thread_seconds(), self.warmed_at))
+            placement.start_on(core, threaded=others > own / 20)
         while time.monotonic() < at:
             pass
         if lead_in:  # Refill the caches that the other arm's turn emptied.
