@@ -21,6 +21,7 @@ BLOCK_SECONDS = 0.003  # Short enough that most blocks miss every interruption.
 RANKS_BLOCK_SECONDS = 0.02  # Long enough that the ranks' unequal starts do not count.
 LONG_CALL_SECONDS = 0.25  # Such a first call is warm-up enough.
 TURNS_SECONDS = (0.15, 6.0)  # The least and the most time that a pair takes turns at one point.
+FIRST_TURN_FACTOR = 0.7  # Until there are pairs enough to measure how they vary.
 ROUNDS_ON_A_CORE = 8
 
 
@@ -35,7 +36,7 @@ class Contender:
 class Turns:
     """How long a pair is to take turns at one point."""
 
-    factor: float = 1.0  # In multiples of the time that it took to get there.
+    factor: float = FIRST_TURN_FACTOR  # In multiples of the time that it took to get there.
     least: float = TURNS_SECONDS[0]
     most: float = TURNS_SECONDS[1]
 

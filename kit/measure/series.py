@@ -5,7 +5,7 @@ import statistics
 from dataclasses import dataclass, field, replace
 
 from kit.measure import stats
-from kit.measure.sampling import Reading
+from kit.measure.sampling import FIRST_TURN_FACTOR, Reading
 from kit.measure.stats import Estimate
 from kit.record import METRICS, is_rate
 
@@ -168,7 +168,7 @@ class Series:
         """From how much blocks vary within a pair, and how much more than that the pairs vary."""
         known = [(each.block_variance, each.turns) for each in self.pairs if each.block_variance is not None]
         if len(known) < 4:
-            return 1.0
+            return FIRST_TURN_FACTOR
         centre = math.log(self.found.typical)
         total = (1.48 * statistics.median(abs(each.typical - centre) for each in self.pairs)) ** 2
         between = total - statistics.fmean(variance for variance, _ in known)

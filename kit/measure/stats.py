@@ -9,7 +9,7 @@ from typing import Literal
 Verdict = Literal["same", "slower", "faster", "inconclusive"]
 
 MOST_PAIRS = 2000  # Beyond it, more pairs are no remedy.
-TURN_FACTORS = (0.25, 1.5)  # Longer turns would leave too few pairs to tell how much pairs differ.
+LEAST_TURN_FACTOR = 0.5  # Shorter turns save little, and cost much where a few pairs misjudge the variances.
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ def is_decided(found: Estimate, margin: float, fail_above: float | None = None) 
 
 
 def is_narrow(found: Estimate, margin: float) -> bool:
-    """Whether the interval tells the size of a change: to half of it, or to little more than the margin."""
-    return found.half_width <= max(1.4 * margin, abs(math.log(found.ratio)) / 2)
+    """Whether the interval tells the size of a change: to half of it, or to one and a half margins."""
+    return found.half_width <= max(1.5 * margin, abs(math.log(found.ratio)) / 2)
 
 
 def pairs_needed(
@@ -110,10 +110,13 @@ def turn_factor(within: float, between: float) -> float:
     """How long a pair should take turns, in multiples of its start-up, to learn the most in a given time.
 
     `within` is the variance that blocks add to a pair whose turns take as long as its start-up, and `between`
-    the variance of processes, which longer turns cannot lessen.
+    the variance of processes, which longer turns cannot lessen. Around ten pairs, the interval narrows as
+    1/pairs and not as its root, since each pair also tells how much pairs differ. So this is the factor
+    that minimizes (between + within / factor) * (1 + factor)**2.
     """
-    least, most = TURN_FACTORS
-    return min(max(math.sqrt(within / between), least), most) if between > 0 else most
+    if within <= 0:
+        return LEAST_TURN_FACTOR
+    return max(2 / (1 + math.sqrt(1 + 8 * max(between, 0) / within)), LEAST_TURN_FACTOR)
 
 
 def drift(values: Sequence[float]) -> float:

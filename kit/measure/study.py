@@ -19,7 +19,9 @@ from kit.record.comparisons import Verdict
 ALPHA = 0.05
 # The default budget is the time of 24 pairs, held between these seconds, and never less than 8 pairs.
 DEFAULT_SECONDS, DEFAULT_PAIRS = (30, 300), (8, 24)
-NARROWING_SHARE = 0.5  # Of the budget. After it, a verdict ends the sampling however wide its interval.
+# A verdict ends the sampling, however wide its interval, before these seconds and after this share of the
+# budget. A quick comparison is cheap to extend, but one that was waited for should tell the size too.
+NARROWING_SECONDS, NARROWING_SHARE = 5, 0.5
 LONG_TURNS_SECONDS = 2.0  # Before `same`, one pair runs this long: a rare slow call needs time to come up.
 
 Clock = Callable[[], float]
@@ -94,7 +96,7 @@ class Study:
             }
             yield count
             left = (budget or _default_budget(spent / count)) - spent
-            self._narrowing = spent < NARROWING_SHARE * (spent + left)
+            self._narrowing = NARROWING_SECONDS < spent < NARROWING_SHARE * (spent + left)
             is_owed = count < (owed if budget else max(owed, DEFAULT_PAIRS[0]))
             if count >= most_pairs or (clock() - begun > left and not is_owed):
                 return

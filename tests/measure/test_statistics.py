@@ -184,3 +184,23 @@ def test_a_slower_kernel_behind_its_launch_is_never_the_same():
     wall, device, memory = study.comparisons()
     assert (wall.verdict, device.verdict, memory.verdict) == ("inconclusive", "slower", "larger")
     assert "launch overhead" in wall.reason and memory.over_limit and not wall.over_limit and wall.pairs < 6
+
+
+@pytest.mark.parametrize("between", [-1, 0, 0.2, 1, 10])
+def test_turns_last_as_long_as_narrows_the_interval_soonest(between):
+    factors = np.linspace(0.5, 3, 2501)
+    best = factors[np.argmin((max(between, 0) + 1 / factors) * (1 + factors) ** 2)]
+    assert stats.turn_factor(1, between) == pytest.approx(best, abs=0.001)
+
+
+def test_only_a_verdict_that_was_waited_for_is_narrowed():
+    def half_widths(pair_seconds):
+        for seed in range(10):
+            host = Host(np.random.default_rng(seed), [1, 1.05], **HOSTS["normal"])
+            study = Study("work", ["0", "1"], [{}], TimingOptions(budget=100 * pair_seconds))
+            list(study.run(host, {}, lambda host=host: host.now * pair_seconds))
+            [result] = study.comparisons()
+            assert result.verdict == "slower"
+            yield np.log(result.high / result.low) / 2
+
+    assert np.median(list(half_widths(4))) <= 0.03 < np.median(list(half_widths(0.2)))
