@@ -31,7 +31,7 @@ def half_width(row: Row) -> float:
 def column(rows: list[Row]) -> dict[str, str]:
     """Of one tool's trials, each with its true ratio."""
     same, five, two = ([row for row in rows if row["percent"] == each] for each in (100, 105, 102))
-    bounded = [row for row in rows if row["tool"] == "kit"]
+    bounded = [row for row in rows if row["pairs"]]
     return {
         "identical arms called slower or faster": rate(same, lambda r: r["verdict"] in ("slower", "faster")),
         "identical arms called the same": rate(same, lambda r: r["verdict"] == "same"),
@@ -58,7 +58,7 @@ def table(title: str, trials: dict[str, list[Row]]) -> str:
 
 
 def grouped(rows: list[Row], key: str) -> dict[str, list[Row]]:
-    names = sorted({row[key] for row in rows}, key=lambda name: (name != "kit", name))
+    names = sorted({row[key] for row in rows}, key=lambda name: (not name.endswith("kit"), name))
     return {name: [row for row in rows if row[key] == name] for name in names}
 
 

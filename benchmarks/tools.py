@@ -16,6 +16,7 @@ from workloads import TORCH
 
 HERE = Path(__file__).resolve().parent
 BIN = Path(sys.executable).parent
+RELEASED = "bf337be"
 
 
 @cache
@@ -23,6 +24,17 @@ def torch_python() -> str:
     """The interpreter of torch.txt's environment, which is built if it is not in the cache."""
     command: list[str | Path] = [BIN / "kit", "envs", "build", HERE / "torch.txt"]
     return subprocess.check_output(command, text=True).strip().rpartition(": ")[2]
+
+
+@cache
+def released_kit() -> Path:
+    """The `kit` of the last release, installed from this repository's history."""
+    folder = HERE / "work/released"
+    if not (folder / "bin/kit").exists():
+        subprocess.run([BIN / "uv", "venv", "-q", "--clear", "--python", sys.executable, folder], check=True)
+        source = f"git+{HERE.parent.as_uri()}@{RELEASED}"
+        subprocess.run([BIN / "uv", "pip", "install", "-q", "--compile", "-p", folder, source], check=True)
+    return folder / "bin/kit"
 
 
 @dataclass(frozen=True)
@@ -54,14 +66,14 @@ class Trial:
         return done.stdout
 
 
-def kit(trial: Trial) -> Answer:
+def kit(trial: Trial, program: Path = BIN / "kit") -> Answer:
     """The whole command: papermill, the kernel, the timing, the plots and the HTML."""
     base = torch_python() if trial.workload in TORCH else "current"
     for arm, percent in trial.percents.items():
         (trial.folder / f"{arm}.yml").write_text(f"base: {base}\nvariables:\n  WORK_PERCENT: {percent}\n")
     margin = ["--margin", "0.5"] if trial.percents["after"] == 102 else []
     arms = ["--before", "before.yml", "--after", "after.yml"]
-    trial.run(BIN / "kit", "bench", "kit_script.py", *arms, *margin, "--out", "out")
+    trial.run(program, "bench", "kit_script.py", *arms, *margin, "--out", "out")
     found = json.loads((trial.folder / "out/bench/result.json").read_text())["comparisons"][0]
     return Answer(found["verdict"], found["ratio"], found["low"], found["high"], found["pairs"])
 
@@ -130,6 +142,7 @@ def _by_margin(trial: Trial, medians: list[float]) -> Answer:
 
 TOOLS: dict[str, Callable[[Trial], Answer]] = {
     "kit": kit,
+    "released kit": lambda trial: kit(trial, released_kit()),
     "pyperf": pyperf,
     "asv": asv,
     "pytest-benchmark": pytest_benchmark,

@@ -30,11 +30,11 @@ TRUTH_SECONDS = 10
 
 
 def loop_trials() -> Iterator[Row]:
-    """A round has, for each claim and host, four trials of the kit and one of each peer, shuffled."""
+    """For each claim and host, a round shuffles four trials of each kit and one of each peer."""
     yield from ({"tool": "truth", "workload": w, "percent": p} for w, p in product(LOOPS, (105, 102)))
     names = list(LOOPS)
     for number, percent, host in product(range(LOOP_ROUNDS), PERCENTS, HOSTS):
-        trials = [("kit", name, copy) for name in names for copy in (0, 1)]
+        trials = list(product(("kit", "released kit"), names, (0, 1)))
         trials += [(tool, names[number % 2], 0) for tool in LOOP_PEERS]
         random.Random(f"{percent} {number} {host}").shuffle(trials)
         for tool, name, copy in trials:
@@ -42,10 +42,10 @@ def loop_trials() -> Iterator[Row]:
 
 
 def torch_trials() -> Iterator[Row]:
-    """A round has each claim on each workload. The peer is given identical arms in every third round."""
+    """A round has each claim on each workload. The peer is given identical arms in every fifth round."""
     for number, name in product(range(TORCH_ROUNDS), TORCH):
         trials = [("kit", 105), (TORCH_PEER, 105), ("kit", 100)]
-        if number % 3 == 0:
+        if number % 5 == 0:
             trials.append((TORCH_PEER, 100))
         random.Random(f"{number} {name}").shuffle(trials)
         yield from (_plan(tool, name, percent, "idle", number) for tool, percent in trials)
