@@ -16,9 +16,6 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-# The prior on the effect, in scales of the noise, is Cauchy's with this width. It decides where the sequence
-# is tightest, never whether it is valid. Its long tails let three or four values show a gross effect.
-EFFECT_WIDTH = 2.5
 LEAST_SCALE = 1e-7  # Tied values would otherwise be infinitely likely.
 DISTANCES = np.geomspace(0.5, 500, 25)  # The centres that are tried, in standard errors to either side.
 
@@ -33,6 +30,17 @@ def _heavy(z: Array) -> Array:
 
 
 SHAPES = (_normal, _heavy)  # Log densities.
+
+
+def _effect_prior(effects: Array) -> Array:
+    """The density of "elsewhere", in scales of the noise. It decides where the sequence is tightest.
+
+    Any density keeps it valid. Most of this one lies 1.4 scales to either side, where the interval ends at
+    6 to 24 pairs. The rest has Cauchy's long tails, which let three or four values show a gross effect.
+    """
+    near = sum(np.exp(_normal((effects - side) / 0.7)) / 0.7 for side in (-1.4, 1.4)) / 2
+    far = 1 / (math.pi * 10 * (1 + (effects / 10) ** 2))
+    return 0.8 * near + 0.2 * far
 
 
 def interval(values: Sequence[float], alpha: float) -> tuple[float, float, float]:
@@ -59,8 +67,8 @@ def interval(values: Sequence[float], alpha: float) -> tuple[float, float, float
     centre = float((weights * grid).sum() / weights.sum())
 
     tried = centre + np.concatenate([-distances, distances])
-    effects = (grid[..., None] - tried) / scales[:, None, None] / EFFECT_WIDTH
-    prior = 1 / (math.pi * EFFECT_WIDTH * scales[:, None, None] * (1 + effects**2))
+    effects = (grid[..., None] - tried) / scales[:, None, None]
+    prior = _effect_prior(effects) / scales[:, None, None]
     elsewhere = np.log((weights.mean(0)[..., None] * prior).sum((0, 1))) + table.max()
     here = np.logaddexp.reduce(likelihoods(tried[None]), axis=1).max(0)
     below, above = np.split(elsewhere - here + math.log(alpha), 2)

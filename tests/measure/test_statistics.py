@@ -9,7 +9,7 @@ from kit.measure.options import TimingOptions
 from kit.measure.sampling import Reading
 from kit.measure.study import Extension, Study
 
-RUNS, BLOCKS, MOST_PAIRS = 100, 12, 20
+RUNS, BLOCKS, MOST_PAIRS = 400, 12, 20
 # Standard deviations: between processes, and between blocks. Both are Student's t with this many degrees.
 HOSTS = {
     "normal": {"process": 0.01, "block": 0.03, "degrees": 1000, "drift": 0, "bursts": 0},
@@ -123,6 +123,14 @@ def test_a_few_far_out_pairs_do_not_widen_the_interval():
     plain, spoilt = (stats.estimate(logs, 0.05) for logs in (usual, [*usual, -0.2, 0.21]))
     assert spoilt.half_width < min(0.02, 2 * plain.half_width)
     assert spoilt.ratio == pytest.approx(plain.ratio, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "deviations"), [(3, 15), (4, 5), (8, 1.6), (12, 1.2), (24, 0.8), (200, 0.3)]
+)
+def test_how_tight_the_interval_is_on_normal_pairs(pairs, deviations):
+    logs = scipy_stats.zscore(scipy_stats.norm.ppf((np.arange(pairs) + 0.5) / pairs), ddof=1)
+    assert stats.estimate(list(0.01 * logs), 0.05).half_width < 0.01 * deviations
 
 
 @pytest.mark.parametrize("every", [40, 400])
