@@ -57,6 +57,17 @@ def table(title: str, trials: dict[str, list[Row]]) -> str:
     return "\n".join(lines)
 
 
+def times_by_processor(rows: list[Row]) -> str:
+    """The kit samples for longer where the noise is worse. The peer's time is fixed."""
+    lines = ["| Median time at +5% | kit | The peer | Ratio | Trials of the kit |", "|---" * 5 + "|"]
+    for name, found in grouped([row for row in rows if row["percent"] == 105], "cpu").items():
+        seconds = [[row["seconds"] for row in each] for each in grouped(found, "tool").values()]
+        if len(seconds) == 2:
+            kit, peer = map(statistics.median, seconds)
+            lines.append(f"| {name} | {kit:.1f} s | {peer:.1f} s | {kit / peer:.1f} | {len(seconds[0])} |")
+    return "\n".join(lines)
+
+
 def grouped(rows: list[Row], key: str) -> dict[str, list[Row]]:
     names = sorted({row[key] for row in rows}, key=lambda name: (not name.endswith("kit"), name))
     return {name: [row for row in rows if row[key] == name] for name in names}
@@ -75,6 +86,8 @@ def tables(rows: list[Row]) -> str:
         parts.append(table("torch and DGL", grouped(real, "tool")))
     if of_the_kit := [row for row in real if row["tool"] == "kit"]:
         parts.append(table("The kit, by workload", grouped(of_the_kit, "workload")))
+    if len({row["cpu"] for row in real}) > 1:
+        parts.append(times_by_processor(real))
     for host, found in grouped([row for row in trials if row["workload"] in LOOPS], "host").items():
         parts.append(table(f"Small loops, {host} host", grouped(found, "tool")))
     if truth:

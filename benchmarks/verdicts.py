@@ -6,6 +6,7 @@ Each trial is appended to a file as it ends, so a run that is stopped goes on wh
 import argparse
 import json
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -83,6 +84,12 @@ def perform(plan: Row) -> Row:
     return plan | asdict(answer) | {"seconds": round(trial.seconds, 2)}
 
 
+def processor() -> str:
+    """A run may go on on another host. A virtual machine's model name alone does not tell generations apart."""
+    fields = dict(re.findall(r"(?m)^(model name|cpu family)\s*: (.*)", Path("/proc/cpuinfo").read_text()))
+    return ", family ".join(fields[name] for name in ("model name", "cpu family") if name in fields)
+
+
 def read(path: Path) -> list[Row]:
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
@@ -106,7 +113,7 @@ def main() -> None:
         is_wanted = plan["tool"] in ["truth", *(options.tool or TOOLS)]
         is_wanted = is_wanted and plan["percent"] in (options.percent or PERCENTS)
         if is_wanted and time.monotonic() < end and not any(plan.items() <= row.items() for row in rows):
-            rows.append(perform(plan))
+            rows.append(perform(plan) | {"cpu": processor()})
             with options.trials.open("a") as file:
                 print(json.dumps(rows[-1]), file=file)
             print(rows[-1], file=sys.stderr)
