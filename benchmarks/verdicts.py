@@ -85,7 +85,7 @@ def perform(plan: Row) -> Row:
 
 
 def processor() -> str:
-    """A run may go on on another host. A virtual machine's model name alone does not tell generations apart."""
+    """A run may be resumed on another host, and a virtual machine's model name hides the generation."""
     fields = dict(re.findall(r"(?m)^(model name|cpu family)\s*: (.*)", Path("/proc/cpuinfo").read_text()))
     return ", family ".join(fields[name] for name in ("model name", "cpu family") if name in fields)
 
