@@ -19,7 +19,7 @@ test: .venv/has-test ## Run the tests
 test-gpu: .venv/has-test ## Run every GPU check with this host's torch; TORCH_PYTHON=... names its Python
 	TORCH_PYTHON="$(TORCH_PYTHON)" $(BIN)/pytest -m gpu -s $(ARGS)
 
-test-installed: .venv/has-test ## Run the slow tests, which install the kit, JupyterLab and real releases
+test-installed: .venv/has-test ## Run the slow tests: the installed kit, JupyterLab, real releases, simulations
 	$(BIN)/pytest $(SPREAD) -m installed $(ARGS)
 
 test-released: .venv/has-test ## Run the notebooks of earlier releases unchanged, in the arms of make report

@@ -50,6 +50,7 @@ def simulate(rng, ratios, host="normal", points=1, budget=MOST_PAIRS, more=(), *
     return study.comparisons()
 
 
+@pytest.mark.installed
 @pytest.mark.parametrize("host", HOSTS)
 @pytest.mark.parametrize(("ratio", "margin", "budget"), [(1.0, 0.005, 20), (1.05, 0.02, 40)])
 def test_error_rates_under_early_stopping(host, ratio, margin, budget):

@@ -48,6 +48,7 @@ def test_too_large_a_value_is_an_error_and_not_the_bug(case, size, depth, messag
     assert check.verdict == "error" and message in check.outcomes["after"].message
 
 
+@pytest.mark.installed
 def test_a_probe_that_prints_a_gigabyte_leaves_the_kit_small(here):
     code = "import os\nprint('head')\nfor _ in range(1000 * bool(os.environ['FIXED'])): os.write(1, b'x' * 10**6)\nprint('tail')"
     words = ["kit", "check", write("r.py", code), *ARMS, "--expect", "not-reproduced", "--out", "out"]
@@ -79,6 +80,7 @@ def test_each_result_is_turned_into_text_once_however_many_follow(case, monkeypa
     assert totals[1] <= 11 * totals[0]
 
 
+@pytest.mark.installed
 def test_a_report_of_very_many_results_stays_small_and_shows_the_unexpected(tmp_path):
     failed = {"before": Outcome("raised", "x" * 400, stack="y" * 800)}
     checks = [
