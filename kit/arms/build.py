@@ -152,7 +152,8 @@ class Builder:
     def _find_python(self, wanted: str) -> str | None:
         if ".".join(map(str, sys.version_info[:3])) in SpecifierSet(wanted):
             return sys.executable
-        flags = ["--quiet", "--system", "--no-project", "--no-python-downloads"]
+        # With --quiet, uv keeps the path to itself. Its warnings come before the path.
+        flags = ["--system", "--no-project", "--no-python-downloads"]
         command = [find_uv_bin(), "python", "find", *flags, wanted]
         code, output = process.run(command, label=f"Arm {self.name}: looking for Python {wanted}")
         return None if code else output.strip().splitlines()[-1]

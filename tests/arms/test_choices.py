@@ -1,11 +1,13 @@
 """The Python and the date that an arm gets, and packages laid over an existing environment."""
 
 import json
+import os
 import platform
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from building import bare_home, build, declare, packages  # noqa: F401
@@ -109,6 +111,16 @@ def test_a_given_date_preferences_and_a_preparing_command(pypi):
     arm = arms.get(["arm"])["arm"]
     assert (arm.inventory["packages"], say(arm, "lib.made")) == ({"base": "1", "lib": "1"}, "2")
     assert not git("repo", "status", "--porcelain")
+
+
+def test_a_python_on_path_serves_an_arm_that_the_kits_own_does_not_fit(home, monkeypatch):
+    monkeypatch.setenv("PATH", f"{sys.base_prefix}/bin{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr("kit.arms.build.sys", SimpleNamespace(version_info=(3, 0, 0)))
+    wheel("links", "lib", "1", "")
+    arms = declare()
+    arms.put("arm", replace(spec.parse("lib==1 -f links", [home]), python=f"==3.{OWN}.*"))
+    inventory = arms.get(["arm"])["arm"].inventory
+    assert inventory["python"].startswith(f"3.{OWN}.") and inventory["packages"] == {"lib": "1"}
 
 
 def test_an_arms_python_does_not_depend_on_which_is_asked_for_first(home):
