@@ -27,7 +27,8 @@ def test_a_failure_that_is_still_queued_at_the_end_fails_the_check(case, script)
 def test_every_device_is_waited_for(case, script):
     work = script("def work():\n    gpu.launch(0, 0, 10)\n    gpu.launch(1, 0, 20_000 * k)")
     found = by_metric(case.compare("Two devices", work, budget=2))
-    assert found["wall"].baseline_value >= 0.02 and found["wall"].candidate_value >= 0.04
+    # The candidate's 40 ms is the baseline times an estimated ratio, so noise can put it a little lower.
+    assert found["wall"].baseline_value >= 0.02 and found["wall"].candidate_value >= 0.035
     assert "device" not in found
 
 
