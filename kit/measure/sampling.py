@@ -144,7 +144,7 @@ def _point(sessions: dict[str, Session], point: int, turns: Turns, start_up: flo
     if max(seconds.values()) > LONG_CALL_SECONDS > time.monotonic() - started:  # Only first calls are long.
         for label in order:
             with _turn(sessions, label, point) as session:
-                seconds[label] = calibrate(session.ask, length)
+                seconds[label] = calibrate(session.ask, length, seconds[label])
         rounds = _rounds(sessions, point, calls_per_block(seconds, length))
         started, readings = time.monotonic(), next(rounds)
     while time.monotonic() < started + lasting:
@@ -184,20 +184,23 @@ def warm_up(
     started = clock()
     first = msgspec.convert(ask("warm_up")[0], FirstCall)
     each = clock() - started
-    return first, each if each > LONG_CALL_SECONDS else calibrate(ask, length, clock)
+    return first, each if each > LONG_CALL_SECONDS else calibrate(ask, length, each)
 
 
-def calibrate(
-    ask: Callable[..., list[Any]], length: float, clock: Callable[[], float] = time.monotonic
-) -> float:
-    """The counts are chosen here and not by the workers, since every rank must make the same calls."""
+def calibrate(ask: Callable[..., list[Any]], length: float, expected: float) -> float:
+    """The seconds of a call, from ever longer blocks. Their counts are chosen here, to be alike in all ranks.
+
+    A stall makes a few short calls look long, and blocks of so few would time mostly the clock. So a last
+    block is run again if it departs from the one before it, or at first from the `expected` seconds.
+    """
     calls = 1
     while True:
-        started = clock()
-        ask("block", calls=calls)
-        if (spent := clock() - started) >= 2 * length:
+        spent: float = max(ask("rehearse", calls=calls))
+        if spent >= 2 * length and not expected / 2 < spent / calls < 2 * expected:
+            spent = min(spent, max(ask("rehearse", calls=calls)))
+        if spent >= 2 * length:
             return spent / calls
-        calls *= 3
+        calls, expected = 3 * calls, spent / calls
 
 
 def calls_per_block(seconds_per_call: Mapping[str, float], length: float) -> dict[str, int]:

@@ -224,6 +224,14 @@ def test_a_long_first_call_does_not_leave_blocks_of_one_short_call(case):
     assert case.compare("Compiles", write("work.py", code), budget=0.01).samples.calls.min() > 10
 
 
+def test_a_stall_in_one_arms_warm_up_does_not_leave_it_blocks_of_a_few_calls(case):
+    def probe():
+        waits = [0.02, 0, 0] if os.environ["FIXED"] else []
+        return lambda: waits and time.sleep(waits.pop())
+
+    assert case.compare("Stalled", probe, budget=0.01).samples.calls.min() > 10
+
+
 def test_peak_memory_leaves_out_the_kits_look_at_the_result(case):
     def probe():
         import numpy as np

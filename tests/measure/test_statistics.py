@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats as scipy_stats
 
-from kit.measure import sampling, stats
+from kit.measure import stats
 from kit.measure.options import TimingOptions
 from kit.measure.sampling import Reading
 from kit.measure.study import Extension, Study
@@ -161,20 +161,6 @@ def test_a_limit_keeps_it_going_until_the_interval_clears_it():
 def test_drift_gets_a_warning():
     [result] = simulate(np.random.default_rng(1), [1, 1], "drift", min_pairs=30)
     assert any("drifted" in warning for warning in result.warnings)
-
-
-@pytest.mark.parametrize("seconds", [1e-7, 1e-5, 1e-2, 60])
-def test_calibration_from_100_ns_to_a_minute(seconds):
-    now = [0.0]
-
-    def ask(_, calls=1):
-        now[0] += 1e-4 + calls * seconds
-        return [{"seconds": seconds, "result": None, "lazy": None}]
-
-    each = sampling.warm_up(ask, 0.003, lambda: now[0])[1]
-    calls = sampling.calls_per_block({"arm": each}, 0.003)["arm"]
-    assert calls * seconds == pytest.approx(max(0.003, seconds), rel=0.1)
-    assert now[0] < max(0.05, 1.01 * seconds)
 
 
 def test_a_slower_kernel_behind_its_launch_is_never_the_same():

@@ -103,6 +103,12 @@ class Timer:
                 totals[metric] = totals.get(metric, 0) + value
         return totals
 
+    def rehearse(self, calls: int) -> float:
+        """The seconds of a whole block, prepare() included. A busy host's wait to run this process is not."""
+        started = time.perf_counter()
+        self.block(calls)
+        return time.perf_counter() - started
+
     def peaks(self) -> dict[str, float]:
         """The metrics that are read once, after all the blocks."""
         found = {"memory": max(self.first_peak, peak_memory()), **hooks.peaks()}
