@@ -13,6 +13,7 @@ LEAST_SHARE = 0.005  # Of both sides' time together, for a frame to be drawn.
 _LIBRARY = re.compile(r"\(([^()]+?)(?:[.-](?:cpython|abi3|\d|r\d|[0-9a-f]{8}\b)[^()]*|)\.so[.\d]*\)$")
 _PLUMBING = re.compile(r"\((<frozen importlib\._bootstrap|.*probes/worker/)")
 _UNTIMED = re.compile(r";(waiter|gpus|cpu_seconds) \([^;]*probes/worker/")
+_SERIAL = re.compile(r"(?<=[-_. ])\d+\b")
 _CLASS = re.compile(r"^[\w.<>]+\.(?=[\w<>]+ \(.*\.py\)$)")
 
 
@@ -35,6 +36,8 @@ def _name(frame: str) -> str:
     frame = re.sub(r"^0x[0-9a-f]+ ", "native code ", _LIBRARY.sub(r"(\1)", frame))
     frame = re.sub(r"\.(isra|constprop|part|cold|lto_priv|llvm)(\.\d+)?", "", frame)
     function, bracket, place = frame.rpartition(" (")
+    if place.startswith("<") and _SERIAL.search(place):  # Generated code, numbered as it was compiled.
+        function, place = _SERIAL.sub("N", function), _SERIAL.sub("N", place)
     if "::" in function:
         function = _without_template_arguments(function)
     return f"{function[:120]}{'…' if len(function) > 120 else ''}{bracket}{place[-80:]}"

@@ -65,6 +65,24 @@ def test_two_builds_of_a_library_have_the_same_frames():
     assert stacks.parse(folded, "root") == {("f (a.py)", "native code (libblas)"): 5, ("add (_core)",): 1}
 
 
+@pytest.mark.parametrize(
+    ("frame", "name"),
+    [
+        ("wrap_f_{n} (<class 'a.wrap'> compilation {n})", "wrap_f_N (<class 'a.wrap'> compilation N)"),
+        ("conv2d (<decorator-gen-{n}>)", "conv2d (<decorator-gen-N>)"),
+        ("forward (<eval_with_key>.{n})", "forward (<eval_with_key>.N)"),
+    ],
+)
+def test_generated_code_has_one_name_whatever_its_serial_number(frame, name):
+    folded = "\n".join(f"root;{frame.format(n=n)};f (a.py) 1" for n in (9, 28))
+    assert stacks.parse(folded, "root") == {(name, "f (a.py)"): 2}
+
+
+def test_numbers_in_names_that_people_wrote_are_kept():
+    frames = ("step_1 (v2.py)", "step_2 (<string>)")
+    assert stacks.parse(f"root;{';'.join(frames)} 1", "root") == {frames: 1}
+
+
 def test_template_arguments_and_the_kits_own_work_are_left_out():
     folded = (
         "root;at::sort<a<b, c>, d> (libtorch.so) 2\nroot;waiter (kit/probes/worker/hooks.py);CDLL (c.py) 1"
